@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from helpers import first_trial
 from iotbed_detectors.errors import BadInput
-from iotbed_detectors.immune import Mnsa, Nps, encoding
+from iotbed_detectors.immune import Mnsa, Nps, cells, encoding
 from iotbed_detectors.immune.matching import Repertoire, margin_table
 from iotbed_detectors.records import Labels, Records
 
@@ -29,6 +29,35 @@ def test_the_table_is_the_plain_matching_rule(case):
     length, *signs = case
     stored = [Repertoire(np.uint32([s for s, _ in sign]), np.uint8([r for _, r in sign])) for sign in signs]
     assert margin_table(*stored, length).tolist() == [plain_margin(code, *signs) for code in range(2**length)]
+
+
+def plain_impurity(answers, attack):
+    cell = np.unique(answers, axis=0, return_inverse=True)[1].ravel()
+    benign, attacks = np.bincount(cell, ~attack) + 1, np.bincount(cell, attack) + 1
+    return (benign * attacks / (benign + attacks) - 0.5).sum()
+
+
+@pytest.mark.parametrize("count", [2, 40, 1500])
+def test_each_question_chosen_leaves_the_least_impurity(count):
+    random = np.random.default_rng(count)
+    answers = random.random((count, 24)) < random.random(24)
+    attack = answers[:, :5].sum(axis=1) + random.random(count) > 3
+    chosen = cells.choose(np.packbits(answers, axis=1), np.arange(24), attack, 8)
+    assert len(set(chosen)) == 8
+    for place, question in enumerate(chosen):
+        before = chosen[:place]
+        left = {other: plain_impurity(answers[:, [*before, other]], attack) for other in set(range(24)) - set(before)}
+        assert left[question] == pytest.approx(min(left.values()), abs=1e-3)
+
+
+@pytest.mark.parametrize("border", [-1e9, -0.5, 3.0, 1e12])
+@pytest.mark.parametrize("features", [2, 300])
+def test_the_first_bit_finds_the_border_between_the_classes(border, features):
+    random = np.random.default_rng(0)
+    numbers = np.float32(random.choice([-1, 1], (2000, features)) * 10 ** random.uniform(-3, 15, (2000, features)))
+    numbers[:50, -1], numbers[50:60, -1], numbers[60:70, -1] = np.nan, np.inf, -np.inf
+    records, attack = Records(numbers, tuple(f"f{n:03}" for n in range(features))), numbers[:, -1] > border
+    assert np.array_equal(encoding.encoder(encoding.learn(records, attack, 1))(records), attack)
 
 
 @pytest.fixture(scope="module")

@@ -27,11 +27,6 @@ class Repertoire(NamedTuple):
         return cls((numbers % 2**length).astype(np.uint32), (numbers >> length).astype(np.uint8))
 
 
-def distances(string: np.uint32, codes: Array) -> Array:
-    differing: Array = np.bitwise_count(codes ^ string)
-    return differing.view(np.int8)
-
-
 def margin_table(positive: Repertoire, negative: Repertoire, length: int) -> Array:
     """By how many bits each code is closer to matching a negative detector than a positive one.
 
@@ -46,7 +41,10 @@ def gaps(detectors: Repertoire, length: int) -> Array:
     gap = np.full(2**length, length + 1, np.int8)
     np.minimum.at(gap, detectors.strings, -detectors.radii.astype(np.int8))
     # Hamming distance adds up bit by bit, so one pass per bit spreads every detector at once.
-    for bit in range(length):
-        pairs = gap.reshape(-1, 2, 2**bit)
-        np.minimum(pairs, pairs[:, ::-1] + 1, out=pairs)
+    # numpy is slow on short runs, so the low bits and the high bits take turns to be the high ones.
+    for high in (length // 2, length - length // 2):
+        for bit in range(high):
+            pairs = gap.reshape(2**bit, 2, -1)
+            np.minimum(pairs, pairs[:, ::-1] + 1, out=pairs)
+        gap = gap.reshape(2**high, -1).T.flatten()
     return gap
