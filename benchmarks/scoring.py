@@ -43,24 +43,23 @@ def joint_vote(state, router, members):
 
 
 def on_images(state, network):
-    paint = images.painter(state["images"])
-
-    def score(records):
-        outputs = network.predict_on_batch(images.centred(paint(records), state["images"]))
-        return families.answers(outputs, state["families"], state["temperature"])
-
-    return score
+    paint, answer = images.painter(state["images"]), families.answerer(state["families"], state["temperature"])
+    return lambda records: answer(network.predict_on_batch(images.centred(paint(records), state["images"])))
 
 
 def on_words(state, network, *_):
     number = words.numberer(state["words"])
 
-    def score(records):
+    def score(size, records):
         sentences = number(records.tokens)
-        blocks = words.blocks(sentences.lengths, 256)  # by length, in the size that suits Keras best
+        blocks = words.blocks(sentences.lengths, size)
         return [network.predict_on_batch(words.padded(sentences, *block)) for block in blocks]
 
-    return score
+    def pace(side):
+        return max(per_cpu_second(side, batches_of(trial.test, 512)) for _ in range(2))
+
+    # Keras gets sentences of like length together, in the number that suits it best.
+    return max((partial(score, size) for size in (32, 64, 128, 256, 512)), key=pace)
 
 
 # The function that is handed the fitted model, and how to score with that.

@@ -123,9 +123,9 @@ def _in_standard_form(answers: Answers, records: Records) -> Answers:
             f"the scorer gave verdicts of shape {verdicts.shape} and scores of shape {scores.shape} "
             f"for {len(records)} records; give one of each per record"
         )
-    if verdicts.dtype != bool and not ((verdicts == 0) | (verdicts == 1)).all():
+    if np.count_nonzero(verdicts != (flags := verdicts.astype(bool))):
         raise BadInput("the scorer gave a verdict other than 0 and 1; 1 is an attack")
-    if np.isnan(scores).any():  # which would quietly count as benign
+    if np.count_nonzero(np.isnan(scores)):  # which would quietly count as benign
         raise BadInput("the scorer gave a score that is NaN; does it handle missing and infinite features?")
     classes, reasons = (
         each if each is None or isinstance(each, Text) else Text.of(map(str, each))
@@ -139,4 +139,4 @@ def _in_standard_form(answers: Answers, records: Records) -> Answers:
         raise BadInput("the scorer's classes or reasons do not match the records; give one for each")
     if tags is not None and not (records.tokens and np.array_equal(tags.lengths, records.tokens.lengths)):
         raise BadInput("the scorer's tags do not match the tokens; give one tag per token")
-    return Answers(verdicts.astype(np.uint8), scores, classes, tags, reasons, odds)
+    return Answers(flags.view(np.uint8), scores, classes, tags, reasons, odds)

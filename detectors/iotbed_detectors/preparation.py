@@ -7,10 +7,11 @@ import numpy as np
 from iotbed_detectors.contract import State
 from iotbed_detectors.errors import BadInput
 from iotbed_detectors.names import key
-from iotbed_detectors.records import Array, Records, Schema, Text
+from iotbed_detectors.records import Array, Records, Text
 
 MOST_CATEGORIES = 64
 _ROWS_FOR_CORRELATION = 20_000
+_SIGN = np.uint32(2**31)
 
 
 def learn(records: Records, *, standardise: bool, correlation: float = 1, least_deviation: float = 0) -> State:
@@ -56,13 +57,13 @@ def needs(state: State) -> list[str]:
 
 def encoder(state: State) -> Callable[[Records], Array]:
     """Numbers first, then a column of 0 and 1 for each category."""
-    schema = Schema(tuple(state["numbers"]))
-    count, places = len(schema.numbers), dict[str, dict[str, int]]()
+    names = tuple(state["numbers"])
+    count, places = len(names), dict[str, dict[str, int]]()
     for place, (name, value) in enumerate(state["categories"], count):
         places.setdefault(name, {})[value] = place
 
     def encode(records: Records) -> Array:
-        numbers = records.numbers if records.names == schema.numbers else records.select(schema).numbers
+        numbers = records.numbers_of(names)
         if not np.isfinite(numbers).all():
             least, median, most = state["stand_ins"]
             numbers = np.nan_to_num(numbers, nan=median, posinf=most, neginf=least)
@@ -85,8 +86,11 @@ def encoder(state: State) -> Callable[[Records], Array]:
 
 
 def signed_log(numbers: Array) -> Array:
-    logs: Array = np.log1p(np.abs(numbers))
-    return np.copysign(logs, numbers, out=logs)
+    """Of float32."""
+    logs: Array = np.abs(numbers)
+    bits = np.log1p(logs, out=logs).view(np.uint32)
+    bits |= numbers.view(np.uint32) & _SIGN  # copysign takes four times as long
+    return logs
 
 
 def rounded_down(cuts: Array) -> Array:

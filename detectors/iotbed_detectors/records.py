@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -42,12 +43,12 @@ class Text:
     @classmethod
     def coded(cls, values: Sequence[str], codes: Array) -> Text:
         """Build from a dictionary that may be unsorted, repeat itself or hold unused values."""
-        used = np.flatnonzero(np.bincount(codes, minlength=len(values))).tolist()
+        used = np.bincount(codes, minlength=len(values)).nonzero()[0].tolist()
         distinct = sorted({values[code] for code in used})
         position = {value: index for index, value in enumerate(distinct)}
         recode = np.zeros(len(values), np.int32)
         recode[used] = [position[values[code]] for code in used]
-        return cls(tuple(distinct), recode[codes])
+        return cls(tuple(distinct), recode.take(codes))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -204,17 +205,24 @@ class Records(Batch):
         """One feature: float32, or strings."""
         return self.text[name].strings() if name in self.text else self.numbers[:, self.names.index(name)]
 
+    def numbers_of(self, names: tuple[str, ...]) -> Array:
+        """These features, in this order."""
+        if names == self.names:
+            return self.numbers
+        return self.numbers.take(_places(names, self.names), axis=1, mode="wrap")  # the quickest mode
+
     def select(self, schema: Schema) -> Records:
         """Keep these features, in this order."""
         if schema == self.schema:
             return self
-        position = {name: index for index, name in enumerate(self.names)}
-        return replace(
-            self,
-            numbers=self.numbers.take([position[name] for name in schema.numbers], axis=1),
-            names=schema.numbers,
-            text={name: self.text[name] for name in schema.text},
-        )
+        numbers, text = self.numbers_of(schema.numbers), {name: self.text[name] for name in schema.text}
+        return replace(self, numbers=numbers, names=schema.numbers, text=text)
+
+
+@lru_cache(16)
+def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> Array:
+    position = {name: index for index, name in enumerate(names)}
+    return np.array([position[name] for name in wanted], np.intp)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 import iotbed
 from helpers import flows
 from iotbed_detectors.graphs import networks, runtime
-from iotbed_detectors.idrp import Idrp, fitting
+from iotbed_detectors.idrp import Idrp, families, fitting, images
 from iotbed_detectors.records import Ragged
 from iotbed_detectors.taggers import BiLstm, Lstm, Rnn, markov, recurrent, spans, words
 from iotbed_detectors.taggers import fitting as tagger_fitting
@@ -31,6 +31,22 @@ def test_an_image_network_gives_what_keras_gives(kind):
     network = fitting._Network(Idrp(network=kind), {"width": 6, "mean": np.zeros(40)}, 3, 0)._model
     inputs = np.random.default_rng(0).normal(size=(5, 40)).astype(np.float32)
     np.testing.assert_allclose(runtime.runner(networks.to_graph(network))(inputs), network(inputs), atol=1e-5)
+
+
+def test_a_dense_network_can_centre_its_own_inputs():
+    random = np.random.default_rng(0)
+    greys = random.integers(0, 256, (5, 40), np.uint8)
+    drawing = {"width": 6, "mean": 255 * random.random(40, np.float32), "scale": random.random(40, np.float32) / 8}
+    network = fitting._Network(Idrp(), drawing, 3, 0)._model
+    run = runtime.runner(networks.to_graph(network, centring=(drawing["mean"], drawing["scale"])))
+    np.testing.assert_allclose(run(greys), network(images.centred(greys, drawing)), atol=1e-4)
+
+
+def test_the_family_named_agrees_with_the_verdict():
+    answer = families.answerer([("Scan", True), ("Benign", False), ("Flood", True)], 1.0)
+    answers = answer(np.log(np.float32([[0.25, 0.4, 0.35], [0.1, 0.6, 0.3], [0.7, 0.2, 0.1]])))
+    assert answers.verdicts.tolist() == [1, 0, 1]
+    assert answers.classes.strings().tolist() == ["Flood", "Benign", "Scan"]
 
 
 def test_the_hmm_sums_over_every_path():

@@ -75,10 +75,14 @@ def train(
     return bool(best < np.inf)
 
 
-def to_graph(network: Any, *, softmax: bool = False) -> bytes:
-    """For a sequence of the layers that built-in detectors use."""
+def to_graph(network: Any, *, softmax: bool = False, centring: tuple[Array, Array] | None = None) -> bytes:
+    """For a sequence of the layers that built-in detectors use.
+
+    Given the mean and scale of its inputs, a dense network takes bytes, and its first layer centres them at no cost.
+    """
     takes_words = isinstance(network.layers[0], keras.layers.Embedding)
-    graph = Graph(network.input_shape[1], onnx.TensorProto.INT32 if takes_words else onnx.TensorProto.FLOAT)
+    types = onnx.TensorProto
+    graph = Graph(network.input_shape[1], types.INT32 if takes_words else types.UINT8 if centring else types.FLOAT)
     constants = (graph.constant(array, f"{_WEIGHT}{number}") for number, array in enumerate(network.get_weights()))
     value, lengths = graph.input, ""
     for layer in network.layers:
@@ -87,8 +91,12 @@ def to_graph(network: Any, *, softmax: bool = False) -> bytes:
             case "Embedding":
                 words = graph.add("Min", value, np.array(1, np.int32))
                 lengths = graph.add("ReduceSum", words, np.array([1]), keepdims=0)
-                value = graph.add("Gather", weights[0], value)
+                value = graph.add("Gather", weights[0], graph.add("Transpose", value))  # from here on, time comes first
             case "Dense":
+                if centring and value == graph.input:
+                    kernel = graph.add("Mul", weights[0], centring[1][:, None])
+                    weights = [kernel, graph.add("Sub", weights[1], graph.add("MatMul", centring[0], kernel))]
+                    value = graph.add("Cast", value, to=types.FLOAT)
                 value = graph.add("Add", graph.add("MatMul", value, weights[0]), weights[1])
             case "ReLU":
                 value = graph.add("Relu", value)
@@ -104,11 +112,14 @@ def to_graph(network: Any, *, softmax: bool = False) -> bytes:
                 kernel = graph.add("Transpose", weights[0], perm=[3, 2, 0, 1])
                 value = graph.add("Conv", value, kernel, weights[1], auto_pad="SAME_UPPER", strides=layer.strides)
             case "LSTM" | "Bidirectional":
+                value = value if takes_words else graph.add("Transpose", value, perm=[1, 0, 2])
                 value = _add_lstm(graph, getattr(layer, "forward_layer", layer), value, weights, lengths)
             case other:
                 assert other in ("Dropout", "GaussianNoise"), other
     if softmax:
-        graph.add("Softmax", value)
+        value = graph.add("Softmax", value)
+    if takes_words:
+        graph.add("Transpose", value, perm=[1, 0, 2])
     return graph.to_bytes()
 
 
@@ -120,7 +131,7 @@ def weights_of(graph: bytes) -> list[Array]:
 
 
 def _add_lstm(graph: Graph, layer: Any, value: str, weights: list[str], lengths: str) -> str:
-    """The rearranging of weights happens once, when the graph is loaded."""
+    """Time comes first. The rearranging of weights happens once, when the graph is loaded."""
     ways = len(weights) // 3
     gates = np.arange(4 * layer.units).reshape(4, -1)[[0, 3, 1, 2]].ravel()  # ONNX has them in another order
 
@@ -132,9 +143,9 @@ def _add_lstm(graph: Graph, layer: Any, value: str, weights: list[str], lengths:
     bias = graph.add("Concat", bias, np.zeros((ways, len(gates))), axis=1)
     steps = graph.add(
         "LSTM",
-        *(graph.add("Transpose", value, perm=[1, 0, 2]), kernel, recurrent, bias, lengths),
+        *(value, kernel, recurrent, bias, lengths),
         hidden_size=layer.units,
         direction="bidirectional" if ways == 2 else "forward",
     )
-    value = graph.add("Reshape", graph.add("Transpose", steps, perm=[2, 0, 1, 3]), np.array([0, 0, -1]))
-    return value if layer.return_sequences else graph.add("Gather", value, np.array(-1), axis=1)
+    value = graph.add("Reshape", graph.add("Transpose", steps, perm=[0, 2, 1, 3]), np.array([0, 0, -1]))
+    return value if layer.return_sequences else graph.add("Gather", value, np.array(-1))

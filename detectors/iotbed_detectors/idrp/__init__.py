@@ -35,9 +35,10 @@ class ImageClassifier(Detector):
 
     def scorer(self, state: State) -> Scorer:
         draw, run = images.painter(state["images"]), runtime.runner(state["graph"])
-        return lambda records: families.answers(
-            run(images.centred(draw(records), state["images"])), state["families"], state["temperature"]
-        )
+        answer = families.answerer(state["families"], state["temperature"])
+        if state.get("takes_greys"):
+            return lambda records: answer(run(draw(records)))
+        return lambda records: answer(run(images.centred(draw(records), state["images"])))
 
 
 @dataclass(frozen=True)

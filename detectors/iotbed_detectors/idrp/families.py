@@ -1,6 +1,6 @@
 """From labels to a network's classes, and from its outputs to a verdict, a family and calibrated odds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +33,10 @@ def numbered(labels: Labels, known: Sequence[Family] = ()) -> tuple[list[Family]
 
 def odds(outputs: Array, temperature: float) -> Array:
     """A row for each family."""
-    powers = np.ascontiguousarray(outputs.T) / np.float32(temperature)
-    powers = np.exp(powers - powers.max(axis=0))
-    shares: Array = powers / _added(powers)
-    return shares
+    powers: Array = np.ascontiguousarray(outputs.T) / np.float32(temperature)
+    powers -= powers.max(axis=0)
+    powers /= _added(np.exp(powers, out=powers))
+    return powers
 
 
 class Calibration(NamedTuple):
@@ -57,18 +57,27 @@ def calibrate(outputs: Array, numbers: Array) -> Calibration:
     return Calibration(float(np.exp(found.x)), found.fun)
 
 
-def answers(outputs: Array, families: Sequence[Family], temperature: float) -> Answers:
+def answerer(families: Sequence[Family], temperature: float) -> Callable[[Array], Answers]:
     """The verdict goes by all attack families together, and the family named agrees with it."""
-    shares, names = odds(outputs, temperature), [name for name, _ in families]
-    attack = np.array([is_attack for _, is_attack in families])
-    scores = _added(shares[attack])
-    named = np.where(attack[:, None] == (scores > 0.5), shares, -1).argmax(axis=0)
-    by_name: dict[str, Array] = {}
-    for name, share in zip(names, shares, strict=True):
-        by_name[name] = by_name[name] + share if name in by_name else share
-    return Answers.of(scores, classes=Text.coded(names, named), class_scores=by_name)
+    names, attack = [name for name, _ in families], np.array([is_attack for _, is_attack in families])
+
+    def answer(outputs: Array) -> Answers:
+        shares = odds(outputs, temperature)
+        scores = _added(shares[attack])
+        named = outputs.argmax(axis=1)
+        if len(odd := (attack.take(named) != (scores > 0.5)).nonzero()[0]):
+            named[odd] = np.where(attack == attack[named[odd], None], -np.inf, outputs[odd]).argmax(axis=1)
+        by_name: dict[str, Array] = {}
+        for name, share in zip(names, shares, strict=True):
+            by_name[name] = by_name[name] + share if name in by_name else share
+        return Answers.of(scores, classes=Text.coded(names, named), class_scores=by_name)
+
+    return answer
 
 
 def _added(rows: Array) -> Array:
-    """Row by row: numpy would add a batch of one in another order."""
-    return sum(rows, np.zeros(rows.shape[1], np.float32))
+    """Row by row. numpy would add a lone column in another order."""
+    if rows.shape[1] == 1:
+        return _added(rows.repeat(2, axis=1))[:1]
+    total: Array = np.add.reduce(rows)
+    return total

@@ -59,7 +59,7 @@ def learn_on(settings: Idrp, state: State, records: Records, labels: Labels, see
 
     def old_errors() -> int:
         outputs = network.outputs(old_held)
-        verdicts = families.answers(outputs, named, state["temperature"]).verdicts
+        verdicts = families.answerer(named, state["temperature"])(outputs).verdicts
         return int((verdicts != attack[old_held.numbers]).sum() + (outputs.argmax(axis=1) != old_held.numbers).sum())
 
     allowed, judged = old_errors(), held.joined(old_held)
@@ -123,10 +123,12 @@ class _Network:
 
     def state(self, named: list[families.Family], learning: Examples, held: Examples) -> State:
         half = (self._settings.memory + 1) // 2
+        centring = (self._drawing["mean"], self._drawing["scale"]) if self._settings.network == "mlp" else None
         return {
             "images": self._drawing,
             "families": named,
-            "graph": networks.to_graph(self._model),
+            "graph": networks.to_graph(self._model, centring=centring),
+            "takes_greys": bool(centring),
             "temperature": families.calibrate(self.outputs(held), held.numbers).temperature,
             "memory": {"learning": learning.sample(half, self._seed), "held": held.sample(half, self._seed)},
         }

@@ -18,16 +18,16 @@ _BLOCK = 2**18  # values examined at a time, which bounds memory
 
 def encoder(bits: Sequence[Bit]) -> Callable[[Records], Array]:
     numeric = {place: bit for place, bit in enumerate(bits) if not isinstance(bit[1], tuple)}
+    textual = [(np.uint32(2**place), name, of) for place, (name, of) in enumerate(bits) if isinstance(of, tuple)]
+    features = tuple(feature for feature, _ in numeric.values())
     thresholds = np.array([threshold for _, threshold in numeric.values()], np.float32)
     # float32 is exact up to 2**24, and lets BLAS add the bits up.
     place_values = np.array([2**place for place in numeric], np.float32)
 
     def encode(records: Records) -> Array:
-        columns = [records.names.index(feature) for feature, _ in numeric.values()]
-        codes: Array = ((records.numbers[:, columns] > thresholds) @ place_values).astype(np.uint32)
-        for place, (feature, members) in enumerate(bits):
-            if isinstance(members, tuple):
-                codes |= records.text[feature].isin(members) * np.uint32(2**place)
+        codes: Array = ((records.numbers_of(features) > thresholds) @ place_values).astype(np.uint32)
+        for value, feature, members in textual:
+            codes |= records.text[feature].isin(members) * value
         return codes
 
     return encode

@@ -40,8 +40,10 @@ def gated(graph: bytes, tag_count: int) -> Posteriors:
 
     def posteriors(sentences: Ragged) -> Array:
         shares = np.empty((len(sentences.items), tag_count), np.float32)
-        for places, present in words.blocks(sentences.lengths, runtime.TILE):
-            shares[places[present]] = run(words.padded(sentences, places, present))[present]
+        # Longest first, so that the block which is not full has the shortest.
+        for places, present in words.blocks(sentences.lengths, runtime.TILE, np.argsort(-sentences.lengths)):
+            outputs = run(words.padded(sentences, places, present)).reshape(-1, tag_count)
+            shares[places[present]] = outputs.compress(present.ravel(), axis=0)
         return shares
 
     return posteriors

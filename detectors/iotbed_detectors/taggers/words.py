@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,8 @@ def numberer(known: Sequence[str]) -> Callable[[Ragged], Ragged]:
 
     def number(sentences: Ragged) -> Ragged:
         assert isinstance(sentences.items, Text)
-        numbers = np.array([number_of.get(word.lower(), UNKNOWN) for word in sentences.items.values], np.int32)
-        return Ragged(numbers[sentences.items.codes], sentences.lengths)
+        numbers = map(number_of.get, map(str.lower, sentences.items.values), repeat(UNKNOWN))
+        return Ragged(np.fromiter(numbers, np.int32).take(sentences.items.codes), sentences.lengths)
 
     return number
 
