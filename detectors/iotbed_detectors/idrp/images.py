@@ -44,12 +44,11 @@ def learn(records: Records) -> State:
 
 
 def painter(state: State) -> Callable[[Records], Array]:
-    encode = preparation.encoder(state["features"])
+    level = _leveller(state["features"], state["black"], state["gain"])
 
     def paint(records: Records) -> Array:
-        levels = encode(records) - state["black"]
         with np.errstate(over="ignore"):
-            levels *= state["gain"]
+            levels = level(records)
         greys: Array = np.rint(levels.clip(0, 255, out=levels), out=levels).astype(np.uint8)
         if not state["payload"]:
             return greys
@@ -60,6 +59,23 @@ def painter(state: State) -> Callable[[Records], Array]:
         return np.hstack([greys, starts])
 
     return paint
+
+
+def _leveller(features: State, black: Array, gain: Array) -> Callable[[Records], Array]:
+    if "mean" not in features:
+        encode = preparation.encoder(features)
+        return lambda records: (encode(records) - black) * gain
+    # Standardising shifts and scales too, so it can do both.
+    count, mean, scale = len(features["numbers"]), features["mean"], features["scale"]
+    encode = preparation.encoder({**features, "mean": mean + black[:count] / scale, "scale": scale * gain[:count]})
+
+    def level(records: Records) -> Array:
+        levels = encode(records)
+        if features["categories"]:
+            levels[:, count:] = (levels[:, count:] - black[count:]) * gain[count:]
+        return levels
+
+    return level
 
 
 def centred(greys: Array, state: State) -> Array:

@@ -43,7 +43,7 @@ def _tags(shares: Array, lengths: Array, scores: Array, rule: State) -> Ragged:
     """Only a relevant sentence has spans."""
     outside = rule["tags"].index(spans.OUTSIDE)
     relevant = np.repeat(scores > rule["threshold"], lengths)
-    weighed = shares[relevant]
+    weighed = shares.compress(relevant, axis=0)
     weighed[:, outside] *= rule["discount"]
     codes = np.full(len(shares), outside)
     codes[relevant] = weighed.argmax(axis=1)

@@ -39,11 +39,8 @@ def gated(graph: bytes, tag_count: int) -> Posteriors:
     run = runtime.runner(graph)
 
     def posteriors(sentences: Ragged) -> Array:
-        shares = np.empty((len(sentences.items), tag_count), np.float32)
-        # Longest first, so that the block which is not full has the shortest.
-        for places, present in words.blocks(sentences.lengths, runtime.TILE, np.argsort(-sentences.lengths)):
-            outputs = run(words.padded(sentences, places, present)).reshape(-1, tag_count)
-            shares[places[present]] = outputs.compress(present.ravel(), axis=0)
-        return shares
+        tiles, places = words.tiles(sentences, runtime.TILE)
+        outputs = [run(tile).reshape(-1, tag_count) for tile in tiles]
+        return np.concatenate([np.zeros((0, tag_count), np.float32), *outputs]).take(places, axis=0)
 
     return posteriors

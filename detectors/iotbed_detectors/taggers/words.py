@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,20 @@ def blocks(lengths: Array, size: int, order: Array | None = None) -> Iterator[tu
         steps = np.arange(lengths[rows].max())
         present = steps < lengths[rows, None]
         yield (starts[rows, None] + steps) * present, present
+
+
+def tiles(sentences: Ragged, size: int) -> tuple[list[Array], Array]:
+    """Padded blocks of `size` sentences of like length, and each word's place in them, counting through all."""
+    lengths = sentences.lengths
+    order = np.argsort(-lengths)
+    widths = lengths[order[::size]].repeat(size)
+    ends, shifts = widths.cumsum(), lengths - lengths.cumsum()
+    shifts[order] += (ends - widths)[: len(order)]
+    places = shifts.repeat(lengths) + np.arange(len(sentences.items))
+    padded = np.full(widths.sum(), PADDING, np.int32)
+    padded[places] = sentences.items
+    edges = [0, *ends[size - 1 :: size].tolist()]
+    return [padded[start:stop].reshape(size, -1) for start, stop in pairwise(edges) if stop > start], places
 
 
 def steps(lengths: Array) -> list[Array]:
