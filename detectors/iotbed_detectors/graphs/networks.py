@@ -20,6 +20,7 @@ import tensorflow as tf
 __all__ = ["batches", "keras", "start", "to_graph", "train", "weights_of"]
 
 _WEIGHT = "weight"
+_LARGEST_POWER = 80.0  # of e, which leaves room in float32 to add them up
 
 tf.get_logger().setLevel("ERROR")  # it warns of each new shape of batch
 # More threads would add up in another order, and so fit another model than a device does.
@@ -75,8 +76,8 @@ def train(
     return bool(best < np.inf)
 
 
-def to_graph(network: Any, *, softmax: bool = False, centring: tuple[Array, Array] | None = None) -> bytes:
-    """For a sequence of the layers that built-in detectors use.
+def to_graph(network: Any, *, centring: tuple[Array, Array] | None = None) -> bytes:
+    """For a sequence of the layers that built-in detectors use. One that takes words gives their tags' shares.
 
     Given the mean and scale of its inputs, a dense network takes bytes, and its first layer centres them at no cost.
     """
@@ -97,7 +98,7 @@ def to_graph(network: Any, *, softmax: bool = False, centring: tuple[Array, Arra
                     kernel = graph.add("Mul", weights[0], centring[1][:, None])
                     weights = [kernel, graph.add("Sub", weights[1], graph.add("MatMul", centring[0], kernel))]
                     value = graph.add("Cast", value, to=types.FLOAT)
-                value = graph.add("Add", graph.add("MatMul", value, weights[0]), weights[1])
+                value = graph.add("Gemm", value, *weights)
             case "ReLU":
                 value = graph.add("Relu", value)
             case "Reshape":
@@ -116,10 +117,8 @@ def to_graph(network: Any, *, softmax: bool = False, centring: tuple[Array, Arra
                 value = _add_lstm(graph, getattr(layer, "forward_layer", layer), value, weights, lengths)
             case other:
                 assert other in ("Dropout", "GaussianNoise"), other
-    if softmax:
-        value = graph.add("Softmax", value)
     if takes_words:
-        graph.add("Transpose", value, perm=[1, 0, 2])
+        _add_shares(graph, value, network.output_shape[-1])
     return graph.to_bytes()
 
 
@@ -147,5 +146,14 @@ def _add_lstm(graph: Graph, layer: Any, value: str, weights: list[str], lengths:
         hidden_size=layer.units,
         direction="bidirectional" if ways == 2 else "forward",
     )
-    value = graph.add("Reshape", graph.add("Transpose", steps, perm=[0, 2, 1, 3]), np.array([0, 0, -1]))
-    return value if layer.return_sequences else graph.add("Gather", value, np.array(-1))
+    value = graph.add("Transpose", steps, perm=[0, 2, 1, 3])
+    value = value if layer.return_sequences else graph.add("Gather", value, np.array(-1))
+    return graph.add("Reshape", value, np.array([-1, ways * layer.units]))
+
+
+def _add_shares(graph: Graph, value: str, tags: int) -> None:
+    """By sentence and word. Softmax is slow on rows this short, so it is spelt out."""
+    powers = graph.add("Exp", graph.add("Clip", value, np.array(-_LARGEST_POWER), np.array(_LARGEST_POWER)))
+    shares = graph.add("Div", powers, graph.add("MatMul", powers, np.ones((tags, tags))))
+    shape = graph.add("Concat", np.array([-1]), graph.add("Shape", graph.input, end=1), np.array([tags]), axis=0)
+    graph.add("Transpose", graph.add("Reshape", shares, shape), perm=[1, 0, 2])

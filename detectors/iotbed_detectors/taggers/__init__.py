@@ -103,9 +103,10 @@ class Lstm(Rnn):
     cell = "LSTM"
 
     def learn(self, learning: words.Corpus, held: words.Corpus, seed: int) -> State:
+        from iotbed_detectors.graphs import networks
         from iotbed_detectors.taggers import fitting
 
-        return {"graph": fitting.graph(fitting.network(self, learning, held, seed)), "tags": learning.tag_count}
+        return {"graph": networks.to_graph(fitting.network(self, learning, held, seed)), "tags": learning.tag_count}
 
     def posteriors(self, learned: State) -> Posteriors:
         return recurrent.gated(learned["graph"], learned["tags"])

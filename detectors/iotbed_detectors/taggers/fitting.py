@@ -57,10 +57,6 @@ def network(settings: Rnn, learning: words.Corpus, held: words.Corpus, seed: int
     return model
 
 
-def graph(model: Any) -> bytes:
-    return networks.to_graph(model, softmax=True)
-
-
 def _batches(corpus: words.Corpus, size: int, order: Array | None = None) -> list[tuple[Array, Array]]:
     return [
         (words.padded(corpus.sentences, *block), words.padded(corpus.tags, *block, _NO_TAG))
