@@ -9,12 +9,12 @@ import itertools
 import json
 import random
 import shutil
-import struct
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 
+from inputs import frame, write_pcap
 from timing import IOTBED, measure, side_by_side
 
 # Both read the file alone, and write or keep each flow's statistics.
@@ -37,11 +37,6 @@ print(sum(1 for _ in NFStreamer(sys.argv[1], statistical_analysis=True, n_dissec
 }
 
 
-def frame(source, destination, ports, flags, sequence, payload=b""):
-    ip = struct.pack("!BxH4xBBxxII", 0x45, 40 + len(payload), 64, 6, source, destination)
-    return bytes(12) + b"\x08\0" + ip + struct.pack("!HHIIBBH4x", *ports, sequence, 0, 0x50, flags, 8192) + payload
-
-
 def conversation(number, dice):
     client, server, port = 0x0A000000 + number // 50_000, 0xC0000200 + number % 200, 1024 + number % 50_000
     yield frame(client, server, (port, 80), 0x02, 0)
@@ -57,17 +52,14 @@ def conversation(number, dice):
     yield frame(client, server, (port, 80), 0x11, 1)
 
 
-def generate(path, size):
-    dice, count, micros = random.Random(0), 0, 1_700_000_000 * 10**6
-    with path.open("wb") as file:
-        file.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1))
-        while file.tell() < size:
-            waiting = [conversation(count + number, dice) for number in range(1000)]
-            count += len(waiting)
-            for packets in itertools.zip_longest(*waiting):
-                for packet in filter(None, packets):
-                    micros += 50
-                    file.write(struct.pack("<IIII", *divmod(micros, 10**6), len(packet), len(packet)) + packet)
+def traffic(size):
+    dice, count = random.Random(0), 0
+    while size > 0:
+        waiting = [conversation(count + number, dice) for number in range(1000)]
+        count += len(waiting)
+        for packet in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*waiting))):
+            size -= 16 + len(packet)
+            yield packet
     print(f"generated {count:,} flows")
 
 
@@ -91,7 +83,7 @@ options = parser.parse_args()
 with tempfile.TemporaryDirectory() as folder:
     if not options.captures:
         options.captures = [Path(folder, "large.pcap")]
-        generate(options.captures[0], options.gigabytes * 1e9)
+        write_pcap(options.captures[0], traffic(options.gigabytes * 1e9))
     for path in options.captures:
         seconds, peak, output = measure([*IOTBED, "data", "inspect", path, "--json"], folder)
         found = json.loads(output)
