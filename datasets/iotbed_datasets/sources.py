@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from os.path import commonprefix
 from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
@@ -44,7 +44,7 @@ class Member:
     """For people: the path that the user gave, and from there down."""
     path: Path
 
-    @property
+    @cached_property
     def plain_name(self) -> PurePosixPath:
         """Without the ending of its compression."""
         return PurePosixPath(_COMPRESSED.sub("", self.name))
@@ -107,7 +107,7 @@ def stored_files(path: Path) -> list[Member]:
     if not path.exists():
         raise BadInput(f"{path} does not exist; check the path, or see `iotbed data list`")
     if path.is_dir():
-        found = [file for file in path.rglob("*") if file.is_file() and _visible(file.relative_to(path).parts)]
+        found = [file for file in path.rglob("*") if file.is_file() and _visible(file.parts[len(path.parts) :])]
     elif path.is_file():
         found = [path]
     else:

@@ -1,10 +1,10 @@
 """Tell from a source's files what kind of data it is, and hand them to the reader for that kind."""
 
+import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 from typing import IO
 
 from iotbed_datasets import card as cards
@@ -21,10 +21,9 @@ from iotbed_datasets.tables.assemble import assemble
 from iotbed_datasets.tables.formats import open_table
 from iotbed_detectors.errors import BadInput
 
-_PAPERWORK = re.compile(
+_PAPERWORK = (
     r"(readme|licen[cs]e|copying|citation|changelog|(md5|sha\d+|check)sums?)\b.*|thumbs\.db|desktop\.ini"
-    r"|.*\.(md|md5|sha\d+|names|toml|ipynb)",
-    re.IGNORECASE,
+    r"|.*\.(md|md5|sha\d+|names|toml|ipynb)"
 )
 _TABLE = re.compile(r".*\.(csv|tsv|txt|tab|data?|arff|log|labell?ed|parquet|pq)", re.IGNORECASE)
 _PICTURE = re.compile(r".*\.(png|jpe?g|bmp|gif|tiff?|p[bgp]m|webp)", re.IGNORECASE)
@@ -87,7 +86,8 @@ def _choose(members: Sequence[Member], card: Card | None) -> tuple[Reader, set[M
     if len(members) == 1:
         kind = _kind(members[0])
         return (card and card.reader) or ("tables" if kind == "files" else kind), set(members)
-    data = [member for member in members if not _is_side_file(member, card)]
+    side_file = _side_files(card)
+    data = [member for member in members if not side_file.fullmatch(member.plain_name.name)]
     if not data:
         raise BadInput(f"{members[0].plain_name.parent} holds no data; check the path")
     if card and card.reader == "files":
@@ -109,10 +109,9 @@ def _choose(members: Sequence[Member], card: Card | None) -> tuple[Reader, set[M
     return next((kind, by_kind[kind]) for kind in likeliest_first if by_kind[kind])
 
 
-def _is_side_file(member: Member, card: Card | None) -> bool:
-    name = member.plain_name.name.lower()
+def _side_files(card: Card | None) -> re.Pattern[str]:
     patterns = [pattern for each in ([card] if card else cards.built_in()) for pattern in each.side_files]
-    return bool(_PAPERWORK.fullmatch(name)) or any(fnmatch(name, pattern.lower()) for pattern in patterns)
+    return re.compile("|".join([_PAPERWORK, *map(fnmatch.translate, patterns)]), re.IGNORECASE)
 
 
 def _looks_like_rows(member: Member) -> bool:

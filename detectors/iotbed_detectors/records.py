@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
+from itertools import count
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -36,8 +38,8 @@ class Text:
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> Text:
-        seen: dict[str, int] = {}
-        codes = np.array([seen.setdefault(string, len(seen)) for string in strings], np.int32)
+        seen: defaultdict[str, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(seen.__getitem__, strings), np.int32)
         return cls.coded(list(seen), codes)
 
     @classmethod

@@ -16,7 +16,7 @@ def ip_packet(link: int, frame: bytes) -> Any:
     """None where there is none, or where it is too mangled to read."""
     try:
         layer = LINKS[link](frame)
-        while layer is not None and not isinstance(layer, IP | IP6):
+        while layer is not None and not isinstance(layer, (IP, IP6)):
             layer = layer.data if isinstance(layer, dpkt.Packet) else None
     except Exception:  # on mangled input dpkt raises all sorts
         return None

@@ -65,7 +65,7 @@ class Decoder:
             if isinstance(carried, TCP):
                 sport, dport, flags, window = carried.sport, carried.dport, carried.flags & 0xFF, carried.win
                 sequence, header, captured = carried.seq, header + 4 * carried.off, write(carried.data)
-            elif isinstance(carried, UDP | SCTP):
+            elif isinstance(carried, (UDP, SCTP)):
                 sport, dport, header = carried.sport, carried.dport, header + carried.__hdr_len__
             if fragment is not None:
                 sport, dport = self._ports_of_fragment((ip.src, ip.dst, fragment), sport, dport)
