@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pandas as pd
 import psutil
 import pytest
@@ -18,6 +20,7 @@ import zstandard
 import fuzzing
 import iotbed
 from helpers import IOTBED, ROOT, first_trial, flows, iotbed_command
+from iotbed_detectors.graphs.build import Graph
 from iotbed_detectors.model import MAGIC
 
 
@@ -52,6 +55,27 @@ for read in (lambda: Model.load("bomb"), lambda: packing.unpack(open("bomb", "rb
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=20).stdout.count("limit")
         == 2
     )
+
+
+def with_a_vast_tensor(graph):
+    zero = graph.add("Cast", graph.add("ReduceSum", graph.input, keepdims=0), to=onnx.TensorProto.INT64)
+    graph.add("ReduceSum", graph.add("ConstantOfShape", graph.add("Add", zero, np.array([2**30]))))
+
+
+def without_end(graph):
+    going = onnx.parser.parse_graph("body (int64 n, bool a, float x) => (bool b, float y) {b = Identity(a) y = Neg(x)}")
+    graph.add("Loop", np.array(2**62), np.array(True), graph.add("ReduceSum", graph.input, keepdims=0), body=going)
+
+
+@pytest.mark.parametrize(
+    ("build", "words"), [(with_a_vast_tensor, "memory over the limit"), (without_end, "over 20 s")]
+)
+def test_a_small_graph_that_would_take_gigabytes_or_for_ever_is_refused(build, words):
+    build(graph := Graph(None))
+    model = iotbed.train(data=flows(), detector="forest", set={"trees": 1}, quiet=True)
+    Path("bomb").write_bytes(replace(model, state={**model.state, "graph": graph.to_bytes()}).to_bytes())
+    refused = iotbed_command("score", "bomb", "demo", timeout=60)
+    assert (refused.returncode, words in refused.stderr) == (2, True), refused.stderr
 
 
 @pytest.mark.parametrize("phase", ["Deploying", "Starting", "fit", "score"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from iotbed_detectors.records import Answers, Labels, Ragged, Records, Schema, T
 MAGIC = b"iotbed-model"
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
+_NO_MEMORY = re.compile("bad_alloc|Failed to allocate")  # as ONNX Runtime says it
 
 
 @dataclass(frozen=True)
@@ -80,14 +83,20 @@ class Model:
             raise BadInput("it lacks parts of a model") from error
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Model:
-        """Open a user's file, and try it out so that a wrong state fails here and not while scoring."""
+    def load(
+        cls, path: str | os.PathLike[str], limits: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> Model:
+        """Open a user's file, and try it out so that a wrong state fails here and not while scoring.
+
+        A built-in detector is tried within `limits`. What another package's imports need is not known.
+        """
         path = Path(path)
         try:
             with path.open("rb") as file:
                 model = cls.from_bytes(file.read(min(path.stat().st_size, MAX_BYTES)))
             if not model.detector.startswith(registry.OWN):
-                model._try_out()
+                with limits() if model.detector in registry.BUILT_IN | registry.UNLISTED else nullcontext():
+                    model._try_out()
         except (OSError, BadInput) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise BadInput(f"cannot use the model {path}: {cause}; make one with `iotbed train`") from error
@@ -109,6 +118,8 @@ class Model:
         except BadInput:
             raise
         except Exception as error:
+            if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+                raise BadInput("it asks for memory over the limit for its size") from error
             raise BadInput("its contents do not fit its detector") from error
 
 

@@ -37,6 +37,19 @@ def reset_peak_rss() -> None:
             Path("/proc/self/clear_refs").write_text("5")
 
 
+@contextmanager
+def growing_at_most(size: int) -> Iterator[None]:
+    """Allocations past that many more bytes fail, in every thread. macOS has no such limit."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    if sys.platform == "linux":
+        limits = [psutil.Process().memory_info().data + size, *set(before) - {resource.RLIM_INFINITY}]
+        resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
 def cpu_seconds(pid: int) -> float:
     """Good to a 10 ms tick: enough for telemetry while a worker is too busy to report."""
     with suppress(psutil.Error):

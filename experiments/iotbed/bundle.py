@@ -11,7 +11,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from iotbed.choices import Choice
 from iotbed_agent.bundle import FILES, MAX_BYTES, REQUIREMENTS, SOURCE
 from iotbed_agent.install import installed_version
-from iotbed_detectors import registry
 from iotbed_detectors.contract import Detector
 from iotbed_detectors.errors import BadInput
 
@@ -34,9 +33,8 @@ def pins(name: str, detector: Detector, *, fitting: bool, more: Sequence[str] = 
 def make(choice: Choice, *, fitting: bool, searching: bool = False) -> bytes:
     """A zip file that is the same for the same contents. Empty where the agent has all that is needed."""
     requirements = pins(choice.name, choice.detector, fitting=fitting, more=["optuna"] * searching)
-    if not choice.origin.source and choice.origin.model_name not in (*registry.BUILT_IN, registry.ONNX):
-        package = registry.installed()[choice.origin.model_name].dist
-        requirements.append(f"{package.name}=={package.version}")
+    if entry := choice.origin.entry_point:
+        requirements.append(f"{entry.dist.name}=={entry.dist.version}")
     contents = {SOURCE: choice.origin.source, REQUIREMENTS: "\n".join(requirements).encode()}
     contents = {name: content for name, content in contents.items() if content}
     if fitting:

@@ -30,6 +30,12 @@ class Origin:
     """Of a user's file. It is read once, so an edit during a run changes nothing."""
     preset: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def entry_point(self) -> Any:
+        """Of a detector that another package adds."""
+        ours = self.source or self.model_name in registry.BUILT_IN | registry.UNLISTED
+        return None if ours else registry.installed()[self.model_name]
+
 
 @dataclass(frozen=True)
 class Choice:

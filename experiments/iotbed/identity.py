@@ -18,6 +18,8 @@ def of_search(trial: Trial) -> str:
     settings = ascii((trial.choice.origin.model_name, trial.choice.params, trial.seed, goal)).encode()
     detector = bundle.make(trial.choice, fitting=True, searching=bool(goal))
     code = code_digest("iotbed", "iotbed_agent", "iotbed_detectors").encode()
+    if entry := trial.choice.origin.entry_point:  # an editable package changes under the same version
+        code += code_digest(entry.module.partition(".")[0]).encode()
     return _digest(settings, detector, code, trial.fingerprints[0].tobytes(), pack(trial.train.labels, level=1))
 
 

@@ -16,9 +16,8 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from iotbed_agent.identity import BROKER, BROKER_CA, Broker
-from iotbed_agent.wire import Failure
 from iotbed_detectors.errors import BadInput
-from iotbed_infra.cloud import REGION, Cloud, isolated
+from iotbed_infra.cloud import REGION, Cloud, aws_errors_as_failures, isolated
 
 _AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 _AUTHORITIES = ("/_ministack/iot/ca.pem", "/_aws/iot/LocalStackIoTRootCA.pem")
@@ -101,9 +100,8 @@ def opened(reach: Callable[[Path], Cloud]) -> Iterator[Cloud]:
                 f"cannot sign in: {error}; check the credentials and address, or run `aws sso login`"
             ) from error
         try:
-            yield cloud
-        except (BotoCoreError, ClientError) as error:
-            raise Failure("failed", f"AWS refused or did not answer: {error}") from error
+            with aws_errors_as_failures():
+                yield cloud
         finally:
             cloud.stop()
 

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable
 from functools import cache
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -35,7 +35,16 @@ def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
 def code_digest(*packages: str) -> str:
     digest = hashlib.sha256()
     for package in packages:
-        for path in sorted(Path(str(files(package))).rglob("*")):
+        for path in _files_of(package):
             if path.suffix in {".py", ".sh", ".txt", ".yar"}:
                 digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def _files_of(package: str) -> list[Path]:
+    """Or of a lone module."""
+    found = find_spec(package)
+    assert found
+    if folders := found.submodule_search_locations:
+        return sorted(path for folder in folders for path in Path(folder).rglob("*"))
+    return [Path(str(found.origin))]

@@ -24,6 +24,20 @@ def with_first_step(statement):
     return "mine.py"
 
 
+@pytest.mark.parametrize("file", ["plug_in.py", "plug_in/__init__.py"])
+def test_an_installed_detector_is_run_again_once_it_is_edited(file, tmp_path, monkeypatch):
+    (package := Path("plug_in-1.0.dist-info")).mkdir()
+    (package / "METADATA").write_text("Name: plug-in\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text("[iotbed.detectors]\nranges = plug_in:OutOfRange\n")
+    Path(file).parent.mkdir(exist_ok=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    runs = []
+    for source in (OWN, OWN.replace("threshold=self.allowed", "threshold=99")):
+        Path(file).write_text(source)
+        runs += json_of("run", "--detector=ranges", "--target=sim", "--out=out")["runs"]
+    assert runs[0]["metrics"]["tp"] > runs[1]["metrics"]["tp"] == 0
+
+
 def test_cores_give_the_results_of_one_process_in_the_same_order(tmp_path):
     mine = with_first_step(f"open(f'{tmp_path}/pid-{{os.getpid()}}', 'w').close()")
     together = iotbed.run(detector=["nps", mine, "hybrid"], jobs=2, **SWEEP)

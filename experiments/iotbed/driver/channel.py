@@ -10,12 +10,11 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError
-
 from iotbed_agent.enrolment import enrol
 from iotbed_agent.link import Link
 from iotbed_agent.topics import ANY, DRIVER, Topics
 from iotbed_agent.wire import MAX_BODY, MOST_IN_FLIGHT, WINDOW, Failure, Malformed, Message, Step
+from iotbed_infra.cloud import aws_errors_as_failures
 from iotbed_infra.deployment import DRIVER_REGISTRAR, Deployment
 
 SILENCE = 15.0
@@ -233,10 +232,8 @@ class Channel:
 
 @contextmanager
 def connect(deployment: Deployment) -> Iterator[Channel]:
-    try:
+    with aws_errors_as_failures("the driver could not enrol"):
         channel = Channel(deployment)
-    except (BotoCoreError, ClientError) as error:
-        raise Failure("failed", f"the driver could not enrol: {error}") from error
     channel.link.start()
     try:
         if not channel.link.subscribed.wait(60):

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, fields
 from time import monotonic, perf_counter, time
 
-from botocore.exceptions import BotoCoreError, ClientError
-
 from iotbed import bundle, pricing, simulation
 from iotbed.driver import cloudwatch
 from iotbed.driver.batches import batches
@@ -25,6 +23,7 @@ from iotbed_agent.wire import MAX_ANSWERS, MAX_BODY, Failure, Step
 from iotbed_detectors.budget.search import Candidate
 from iotbed_detectors.packing import pack, unpack
 from iotbed_infra import costs
+from iotbed_infra.cloud import aws_errors_as_failures
 from iotbed_infra.deployment import BUCKET
 
 _MOST_KNOWN = 3000  # candidates that fit one message
@@ -44,11 +43,10 @@ class Replay:
         self._channel.new_run(self._spec.timeout)
         for phase in (self._fit_and_score, self._finish):
             try:
-                phase()
+                with aws_errors_as_failures():
+                    phase()
             except Failure as failure:
                 self._outcome.fail(failure)
-            except (BotoCoreError, ClientError) as error:
-                self._outcome.fail(Failure("failed", f"AWS refused or did not answer: {error}"))
         machine, traffic = self._channel.deployment.machine, costs.Traffic.of(self._channel.sizes.copy())
         items = costs.of_run(self._trial.system, machine, time() - self._began, traffic)
         self._outcome.cost = pricing.as_json(items) | {
