@@ -4,6 +4,7 @@
 """
 
 import gzip
+import io
 import random
 import resource
 import signal
@@ -11,12 +12,14 @@ import struct
 import sys
 import tempfile
 import traceback
+import zipfile
 from collections import Counter
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import zstandard
+from PIL import Image
 
 import iotbed
 from captures import conversation, pcap, pcapng
@@ -41,15 +44,41 @@ ARFF += b"1,tcp,normal\n2,udp,bad\n" * 3
 ZEEK = b"#separator \\x09\n#fields\tts\tid.resp_p\tproto\tlabel\n#types\ttime\tport\tenum\tstring\n"
 ZEEK += b"1600000000.5\t80\ttcp\tBenign\n1600000001.5\t-\tudp\tMalicious\n" * 3
 TRAFFIC = sorted(conversation() + conversation("fd00::1", "fd00::2"))
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return buffer.getvalue()
+
+
+def picture():
+    Image.frombytes("L", (6, 6), bytes(range(36))).save(buffer := io.BytesIO(), "png")
+    return buffer.getvalue()
+
+
 FILES = {
     "a.csv": TABLE,
     "a.csv.gz": gzip.compress(TABLE, mtime=0),
+    "a.zip": zipped({"day/a.csv": TABLE, "day/b.csv": TABLE}),
+    "a.parquet": flows(12).to_parquet(compression=None),
     "a.arff": ARFF,
     "conn.log": ZEEK,
     "a.pcap": pcap(TRAFFIC, "vlan"),
     "a.pcapng": pcapng(TRAFFIC, ["ethernet", "radiotap"]),
     "a.conll": b"The O\nworm B-Entity\nspreads B-Action\n\nIt O\nrains O\n\n" * 3,
     "a-images-idx3-ubyte": struct.pack("!4I", 0x803, 4, 3, 3) + bytes(range(36)),
+    "a-dat.mat": struct.pack("<5I", 0x1E3D4C55, 3, 4, 3, 3) + bytes(range(36)),
+    "a.png": picture(),
+}
+SIZES = {
+    "nps": {"length": 6},
+    "guard": {"trees": 3},
+    "forest": {"trees": 2, "depth": 2},
+    "zscore": {},
+    "hybrid": {"trees": 2, "depth": 2},
+    "helm": {"layers": 2, "units": 3},
 }
 
 
@@ -70,8 +99,7 @@ def repacked(packed, dice):
 
 @cache
 def good_model(name):
-    sizes = {"nps": {"length": 6}, "guard": {"trees": 3}, "forest": {"trees": 2, "depth": 2}, "zscore": {}}[name]
-    return iotbed.train(data=flows(), detector=name, set=sizes, quiet=True).to_bytes()
+    return iotbed.train(data=flows(), detector=name, set=SIZES[name], quiet=True).to_bytes()
 
 
 @cache
@@ -91,7 +119,7 @@ def message(dice, _):
 
 
 def model(dice, folder):
-    content = good_model(dice.choice(["nps", "guard", "forest", "zscore"]))
+    content = good_model(dice.choice(list(SIZES)))
     head = len(MAGIC) + 1
     Model.load(written(folder / "model", content[:head] + repacked(content[head:], dice)))
 
@@ -104,13 +132,13 @@ def dataset_card(dice, folder):
     card.load(written(folder / "card.toml", damaged(CARD, dice)))
 
 
-def readers(dice, folder):
-    name = dice.choice(list(FILES))
+def reader(name, dice, folder):
     data = read.read(written(folder / name, damaged(FILES[name], dice)), Reading())
     data.fingerprints()
 
 
-PARSERS = {each.__name__: each for each in (message, model, spec, dataset_card, readers)}
+PARSERS = {each.__name__: each for each in (message, model, spec, dataset_card)}
+PARSERS |= {name: partial(reader, name) for name in FILES}
 
 
 def outcome(parser, seed, folder):

@@ -26,7 +26,8 @@ from iotbed_detectors.model import MAGIC
 
 @pytest.mark.parametrize("parser", fuzzing.PARSERS)
 def test_damaged_input_is_read_or_refused_in_words(parser, tmp_path):
-    assert {fuzzing.outcome(parser, seed, tmp_path) for seed in range(300)} == {"read", "refused"}
+    outcomes = {fuzzing.outcome(parser, seed, tmp_path) for seed in range(300)}
+    assert outcomes == ({"read"} if parser == "a.conll" else {"read", "refused"})  # any text has words
 
 
 def zeros(gigabytes):

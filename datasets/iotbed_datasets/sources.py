@@ -33,7 +33,16 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
 }
 _COMPRESSED = re.compile(r"\.(gz|xz|bz2|zst)$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|txz|rar|7z)$", re.IGNORECASE)
-_DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGE = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    UnicodeError,
+    lzma.LZMAError,
+    zlib.error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
 _PARTITION = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev", re.IGNORECASE)
 _DEEPEST_ARCHIVE = 3
 
@@ -171,7 +180,7 @@ def _entries(archive: Member) -> Iterator[tuple[str, IO[bytes]]]:
     if kind == ".zip":
         with _complaining_of(archive.name), zipfile.ZipFile(archive.path) as zipped:
             for info in zipped.infolist():
-                if not info.is_dir():
+                if not info.filename.endswith("/"):
                     with zipped.open(info) as stream:
                         yield info.filename, stream
         return

@@ -180,7 +180,11 @@ class ParquetTable(ArrowTable):
             try:
                 with member.open() as stream:
                     file = pyarrow.parquet.ParquetFile(stream if stream.seekable() else io.BytesIO(stream.read()))
-                    yield from file.iter_batches(rows) if rows else [file.schema_arrow.names]
+                    if not rows:
+                        yield file.schema_arrow.names
+                    for batch in file.iter_batches(rows) if rows else ():
+                        batch.validate(full=True)
+                        yield batch
             except pa.ArrowException as error:
                 raise BadInput(f"{member.name} is cut off or damaged ({error}); save it again") from error
 
