@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from iotbed_datasets.tables.arrays import from_numpy
 from iotbed_detectors.records import Answers, Text
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -21,7 +22,7 @@ def details_of(answers: Answers) -> dict[str, Any]:
 def arrow(column: Any) -> Any:
     if isinstance(column, Text):
         return pa.DictionaryArray.from_arrays(column.codes.astype(np.int32), pa.array(column.values, pa.string()))
-    return column if isinstance(column, pa.Array) else pa.array(column)
+    return column if isinstance(column, pa.Array) else from_numpy(column)
 
 
 def no_formula(text: str) -> str:

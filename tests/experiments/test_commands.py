@@ -1,5 +1,6 @@
 import hashlib
 import io
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -51,6 +52,14 @@ def test_flags_override_a_spec_whose_paths_start_from_its_folder():
     assert (nps["seed"], nps["records"]["train"]) == (4, 200)
     assert [nps["params"][key] for key in ("length", "positive", "negative")] == [6, 5, 30]
     assert [mnsa["params"][key] for key in ("length", "positive", "negative")] == [6, 5, 7]
+
+
+def test_score_does_without_the_slow_imports():
+    flows().to_csv("flows.csv", index=False)
+    iotbed.train(data="flows.csv", out="model", quiet=True)
+    finished = iotbed_command("score", "model", "flows.csv", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+    assert imported & {"numpy", "pandas", "sklearn", "botocore"} == {"numpy"}
 
 
 def test_score_matches_columns_by_name_and_needs_no_label():

@@ -11,11 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from iotbed_datasets.tables.arrays import from_numpy, to_numpy
 from iotbed_datasets.tables.cells import Notation, is_missing
 from iotbed_datasets.tables.formats import Piece
 from iotbed_detectors.records import Array
 
 Coded = tuple[list[str], Array]
+
+_NAN = from_numpy(np.array([np.nan]))[0]
 
 
 class BadCell(Exception):
@@ -71,7 +74,7 @@ def _without_blank_rows(columns: Mapping[int, Any]) -> Mapping[int, Any]:
 def _numbers(column: Any, position: int, notation: Notation) -> Array:
     if not (_is_string(column) and notation.decimal == ","):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return _to_numpy(column.cast(pa.float64(), safe=False).fill_null(np.nan))
+            return to_numpy(column.cast(pa.float64(), safe=False).fill_null(_NAN))
     values, codes = _coded(column)
     parsed = np.empty(len(values))
     for code, cell in enumerate(values):
@@ -90,8 +93,4 @@ def _coded(column: Any) -> Coded:
     encoded = strings.dictionary_encode(null_encoding="encode")
     cells = encoded.dictionary.to_pylist()
     values = ["" if cell is None or is_missing(cell) else normalize("NFC", cell.strip()) for cell in cells]
-    return values, _to_numpy(encoded.indices)
-
-
-def _to_numpy(column: Any) -> Array:
-    return np.from_dlpack(column)  # `to_numpy` would import pandas
+    return values, to_numpy(encoded.indices)

@@ -4,7 +4,7 @@ import numpy as np
 
 from iotbed_detectors.records import Array
 
-_FEWEST_PARTS = 4
+_FEWEST_PARTS, _MOST_PARTS = 4, 8  # at most, the answers about a number take as many bits as it does
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -54,7 +54,7 @@ def _sorted(columns: Array, attack: Array) -> tuple[Array, Array, Array]:
 
 def _stretches(steps: Array, features: int, records: int) -> Array:
     """Where they start among the steps: at quantiles of the records and, for rare values, of the distinct values."""
-    parts = max(_FEWEST_PARTS, round(records**0.25 / 2))  # more records can tell more thresholds apart
+    parts = min(max(_FEWEST_PARTS, round(records**0.25 / 2)), _MOST_PARTS)  # more records tell more cuts apart
     quantiles = np.arange(features * parts + 1) / parts
     by_record = np.searchsorted(steps, (quantiles * records).astype(np.intp))
     by_value = np.interp(quantiles, quantiles[::parts], by_record[::parts]).astype(np.intp)

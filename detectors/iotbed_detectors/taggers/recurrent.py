@@ -25,9 +25,12 @@ def plain(weights: Sequence[Array]) -> Posteriors:
             now = states[start : start + count]
             now += before[:count] @ recurrence
             before, start = np.tanh(now, out=now), start + count
-        powers = np.exp(readout.T @ states.T + offsets[:, None])  # bounded, since the states are
-        shares = np.empty((len(places), len(offsets)), np.float32)
-        shares[places] = (powers / powers.sum(axis=0)).T
+        powers = readout.T @ states.T
+        powers += offsets[:, None]
+        powers /= np.exp(powers, out=powers).sum(axis=0)  # bounded, since the states are
+        back = np.empty_like(places)
+        back[places] = np.arange(len(places))
+        shares: Array = powers.astype(np.float32).take(back, axis=1).T
         return shares
 
     return posteriors
