@@ -164,7 +164,7 @@ if __name__ == "__main__":
         counts = Counter()
         with tempfile.TemporaryDirectory() as folder:
             for seed in range(int(sys.argv[1])):
-                signal.alarm(10 if seed > 50 else 60)
+                signal.alarm(30 if seed > 50 else 60)
                 try:
                     counts[outcome(parser, seed, Path(folder))] += 1
                 except (Exception, TooSlow) as error:

@@ -64,6 +64,12 @@ def test_a_local_run_completes_with_and_without_node(installed, node):
     assert command(installed, "report", "runs").stdout == "runs/report.html\n"
 
 
+def test_an_estimator_is_converted_with_the_newest_libraries(installed):
+    shutil.copy(ROOT / "examples/boosted_trees.py", installed)
+    finished = command(installed, "run", "--detector", "boosted_trees.py", "--detector", "guard", "--target", "sim")
+    assert finished.returncode == 0, finished.stderr
+
+
 def test_its_data_files_are_there_and_a_missing_extra_is_named(installed):
     for arguments, expected in (
         (["data", "list"], "nsl-kdd"),

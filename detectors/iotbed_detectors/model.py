@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,11 +14,11 @@ from iotbed_detectors import packing, registry
 from iotbed_detectors.contract import Detector, Scorer, State
 from iotbed_detectors.errors import BadInput
 from iotbed_detectors.records import Answers, Labels, Ragged, Records, Schema, Text
+from iotbed_detectors.trying_out import Cap, try_out
 
 MAGIC = b"iotbed-model"
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
-_NO_MEMORY = re.compile("bad_alloc|Failed to allocate")  # as ONNX Runtime says it
 
 
 @dataclass(frozen=True)
@@ -83,44 +81,17 @@ class Model:
             raise BadInput("it lacks parts of a model") from error
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], limits: Callable[[], AbstractContextManager[None]] = nullcontext
-    ) -> Model:
-        """Open a user's file, and try it out so that a wrong state fails here and not while scoring.
-
-        A built-in detector is tried within `limits`. What another package's imports need is not known.
-        """
+    def load(cls, path: str | os.PathLike[str], cap: Cap | None = None) -> Model:
+        """Open a user's file, and try it out. A cap on memory holds for the whole process, so only commands set one."""
         path = Path(path)
         try:
             with path.open("rb") as file:
-                model = cls.from_bytes(file.read(min(path.stat().st_size, MAX_BYTES)))
-            if not model.detector.startswith(registry.OWN):
-                with limits() if model.detector in registry.BUILT_IN | registry.UNLISTED else nullcontext():
-                    model._try_out()
+                content = file.read(min(path.stat().st_size, MAX_BYTES))
+            try_out(model := cls.from_bytes(content), len(content), cap)
         except (OSError, BadInput) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise BadInput(f"cannot use the model {path}: {cause}; make one with `iotbed train`") from error
         return model
-
-    def _try_out(self) -> None:
-        try:
-            parts, blank = self.rebuild().parts(), Text.of([""])
-            record = Records(
-                np.zeros((1, len(self.schema.numbers)), np.float32),
-                self.schema.numbers,
-                dict.fromkeys(self.schema.text, blank),
-                Ragged.of_bytes([b""]) if "bytes" in parts else None,
-                Ragged.of_words([[""]]) if "tokens" in parts else None,
-                np.zeros(1, np.int64) if "time" in parts else None,
-                *([blank, blank] if "addresses" in parts else []),
-            )
-            self.scorer()(record)
-        except BadInput:
-            raise
-        except Exception as error:
-            if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-                raise BadInput("it asks for memory over the limit for its size") from error
-            raise BadInput("its contents do not fit its detector") from error
 
 
 def _in_standard_form(answers: Answers, records: Records) -> Answers:

@@ -61,10 +61,11 @@ def train(
 ) -> None:
     """Fit a detector on every record, and write the model."""
     from iotbed import api
-    from iotbed.cli import model_files
+    from iotbed_agent.meter import growing_at_most
+    from iotbed_detectors.model import Model
 
     if update:
-        model_files.opened(Path(update))
+        Model.load(update, growing_at_most)
     api.train(**options.given(context))
 
 
@@ -83,11 +84,12 @@ def score(
     import pyarrow.csv
 
     from iotbed import columns, models
-    from iotbed.cli import model_files
     from iotbed.progress import Progress
     from iotbed.spec import DataOptions, make
+    from iotbed_agent.meter import growing_at_most
+    from iotbed_detectors.model import Model
 
-    loaded = models.with_code(model_files.opened(model), detector)
+    loaded = models.with_code(Model.load(model, growing_at_most), detector)
     answers = models.score(loaded, make(DataOptions, {"data": data, "card": card}), Progress())
     shown = {"verdict": answers.verdicts, "score": answers.scores, **(columns.details_of(answers) if explain else {})}
     csv.writer(sys.stdout, lineterminator="\n").writerow(shown)
