@@ -43,8 +43,11 @@ def _tags(shares: Array, lengths: Array, scores: Array, rule: State) -> Ragged:
     """Only a relevant sentence has spans."""
     outside = rule["tags"].index(spans.OUTSIDE)
     relevant = np.repeat(scores > rule["threshold"], lengths)
-    weighed = shares.compress(relevant, axis=0)
-    weighed[:, outside] *= rule["discount"]
+    stays = shares[:, outside] * rule["discount"]
+    # Where O outweighs all other tags together, as it mostly does, there is nothing to choose.
+    doubtful = np.flatnonzero(relevant & (stays < 1.001 - shares[:, outside]))
+    weighed = shares[doubtful]
+    weighed[:, outside] = stays[doubtful]
     codes = np.full(len(shares), outside)
-    codes[relevant] = weighed.argmax(axis=1)
+    codes[doubtful] = weighed.argmax(axis=1)
     return Ragged(Text.coded(rule["tags"], codes), lengths)

@@ -25,17 +25,20 @@ def count(corpus: words.Corpus, smoothing: float) -> State:
 def posteriors(model: State, sentences: Ragged) -> Array:
     """Forward and backward, in float64: what batching does to its last bits is lost in rounding to float32."""
     moves, opening = model["moves"][:-1].astype(float), model["moves"][-1:].astype(float)
-    emitted, steps = model["emissions"][sentences.items], words.steps(sentences.lengths)
+    places, steps = words.steps(sentences.lengths)
+    emitted = model["emissions"].take(np.asarray(sentences.items).take(places), axis=0)
     beliefs, ahead = np.empty(emitted.shape), opening
-    for places in steps:
-        beliefs[places] = _normalised(ahead[: len(places)] * emitted[places])
-        ahead = beliefs[places] @ moves
+    for step in steps:
+        beliefs[step] = _normalised(ahead[: step.stop - step.start] * emitted[step])
+        ahead = beliefs[step] @ moves
     behind = np.ones((len(sentences), len(moves)))
-    for places in reversed(steps):
-        going = behind[: len(places)]
-        beliefs[places] *= going
-        going[:] = _normalised((going * emitted[places]) @ moves.T)
-    return _normalised(beliefs).astype(np.float32)
+    for step in reversed(steps):
+        going = behind[: step.stop - step.start]
+        beliefs[step] *= going
+        going[:] = _normalised((going * emitted[step]) @ moves.T)
+    shares = np.empty(beliefs.shape, np.float32)
+    shares[places] = _normalised(beliefs)
+    return shares
 
 
 def _normalised(rows: Array) -> Array:

@@ -12,25 +12,29 @@ Posteriors = Callable[[Ragged], Array]
 
 
 def plain(weights: Sequence[Array]) -> Posteriors:
-    """In numpy, which is quicker at this than ONNX Runtime. What batching does to float64 is lost in float32."""
+    """In numpy, which is quicker at this than ONNX Runtime. What batching does to float64 is lost in float32.
+
+    Products in float32 would be quicker still, but BLAS for AVX2 rounds a row by its place in the batch.
+    """
     embeddings, kernel, recurrence, bias, readout, offsets = (each.astype(float) for each in weights)
     pushes = embeddings @ kernel + bias
+    readout = np.pad(readout, ((0, 0), (0, -len(offsets) % 4)))  # BLAS is slow on columns left over
 
     def posteriors(sentences: Ragged) -> Array:
-        steps = words.steps(sentences.lengths)
-        places = np.concatenate([np.zeros(0, int), *steps])
-        states = pushes.take(np.asarray(sentences.items)[places], axis=0)
-        before, start = np.zeros((len(sentences), len(bias))), 0
-        for count in map(len, steps):
-            now = states[start : start + count]
-            now += before[:count] @ recurrence
-            before, start = np.tanh(now, out=now), start + count
-        powers = readout.T @ states.T
+        places, steps = words.steps(sentences.lengths)
+        states = pushes.take(np.asarray(sentences.items).take(places), axis=0)
+        before = None
+        for step in steps:
+            now = states[step]
+            if before is not None:
+                now += before[: len(now)].dot(recurrence)
+            before = np.tanh(now, out=now)
+        powers = (readout.T @ states.T)[: len(offsets)]
         powers += offsets[:, None]
-        powers /= np.exp(powers, out=powers).sum(axis=0)  # bounded, since the states are
+        powers *= 1 / np.exp(powers, out=powers).sum(axis=0)  # bounded, since the states are
         back = np.empty_like(places)
         back[places] = np.arange(len(places))
-        shares: Array = powers.astype(np.float32).take(back, axis=1).T
+        shares: Array = powers.astype(np.float32).take(back, axis=1, mode="wrap").T
         return shares
 
     return posteriors

@@ -65,12 +65,18 @@ def tiles(sentences: Ragged, size: int) -> tuple[list[Array], Array]:
     return [padded[start:stop].reshape(size, -1) for start, stop in pairwise(edges) if stop > start], places
 
 
-def steps(lengths: Array) -> list[Array]:
-    """The places of all first words, of all second words and so on. Sentences that end sooner come last."""
+def steps(lengths: Array) -> tuple[Array, list[slice]]:
+    """The places of all first words, then of all second words and so on, and where each of those steps lies.
+
+    Within a step, sentences that end sooner come last.
+    """
     order = np.argsort(-lengths, kind="stable")
     starts = (lengths.cumsum() - lengths)[order]
     still_going = np.searchsorted(-lengths[order], -np.arange(lengths.max(initial=0)))
-    return [starts[:count] + step for step, count in enumerate(still_going.tolist())]
+    ends = still_going.cumsum()
+    sentence = np.arange(lengths.sum()) - (ends - still_going).repeat(still_going)
+    edges = [0, *ends.tolist()]
+    return starts.take(sentence) + np.arange(len(ends)).repeat(still_going), [*map(slice, edges, edges[1:])]
 
 
 def padded(sequences: Ragged, places: Array, present: Array, filler: int = PADDING) -> Array:
